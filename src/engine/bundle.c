@@ -230,7 +230,7 @@ static ebb_status retry(bundle *self, ebb_error *error)
     return bundle_start(self, error);
 }
 
-ebb_status bundle_tend(bundle *self, bool may_share, ebb_error *error)
+ebb_status bundle_tend(bundle *self, ebb_error *error)
 {
     if (!self->handle)
         return host_steady_time() >= self->lane->rests_until ? retry(self, error) : EBB_OK;
@@ -248,7 +248,7 @@ ebb_status bundle_tend(bundle *self, bool may_share, ebb_error *error)
         if (news <= BUNDLE_RUNNING)
             break;
     }
-    bundle_splitting_ask_if_due(self, may_share);
+    bundle_splitting_ask_if_due(self);
     return EBB_OK;
 }
 

@@ -57,8 +57,8 @@ ebb_status bundle_take_due(bundle *self, ebb_time watermark, ebb_time now, bool 
 
 ebb_status bundle_start(bundle *self, ebb_error *error);
 
-/* Reads the news, and splits or retries. May destroy the bundle. `may_share`: a lane and a core are idle. */
-ebb_status bundle_tend(bundle *self, bool may_share, ebb_error *error);
+/* Reads the news, and splits or retries. May destroy the bundle. */
+ebb_status bundle_tend(bundle *self, ebb_error *error);
 
 /* When it next wants tending, by the steady clock. */
 ebb_time bundle_next_tending(const bundle *self);

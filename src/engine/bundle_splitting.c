@@ -30,23 +30,32 @@ static ebb_time time_allowed(const bundle *self)
     return options->state ? RESUMABLE_TIME_MAX + self->grace : DURATION_MAX;
 }
 
-ebb_time bundle_splitting_next_due(const bundle *self)
+/* No sooner, since half a restriction must be opened again, and Go may take 500 ms to refuse a split. */
+static ebb_time time_until_shared(const bundle *self)
 {
-    return may_split(self) ? MAX(self->may_split_at, self->began_at + time_allowed(self)) : EBB_TIME_MAX;
+    const portable_stage *stage = self->stage;
+    bool is_wanted =
+        stage->team->bundles_running < stage->team->options->workers && !stage->survey.runnable_size;
+    bool may_share = is_wanted && !stage->running->portable.unbounded && !self->request.draining;
+    return may_share ? SPLIT_INTERVAL_MIN : DURATION_MAX;
 }
 
-void bundle_splitting_ask_if_due(bundle *self, bool may_share)
+ebb_time bundle_splitting_next_due(const bundle *self)
 {
-    const portable_spec *spec = &self->stage->running->portable;
-    ebb_time now = host_steady_time();
+    if (!may_split(self))
+        return EBB_TIME_MAX;
+    return MAX(self->may_split_at, self->began_at + MIN(time_allowed(self), time_until_shared(self)));
+}
+
+void bundle_splitting_ask_if_due(bundle *self)
+{
+    ebb_time now = host_steady_time(), age = now - self->began_at;
     if (!may_split(self) || now < self->may_split_at)
         return;
-    self->cut_off = now - self->began_at >= time_allowed(self) || self->report.output_size >= OUTPUT_SIZE_MAX;
-    bool shares = may_share && !spec->unbounded && !self->request.draining &&
-                  now - self->began_at >= SPLIT_INTERVAL_MIN;
-    self->split_open = self->cut_off || shares;
+    self->cut_off = age >= time_allowed(self) || self->report.output_size >= OUTPUT_SIZE_MAX;
+    self->split_open = self->cut_off || age >= time_until_shared(self);
     if (self->split_open)
-        spec->ops->split(self->handle, self->cut_off ? 0 : 0.5);
+        self->stage->running->portable.ops->split(self->handle, self->cut_off ? 0 : 0.5);
 }
 
 /* ---- Handing work back ---- */

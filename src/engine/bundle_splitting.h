@@ -9,10 +9,9 @@
 
 #include "engine/bundle.h"
 
-/* `may_share`: a lane and a core are idle. */
-void bundle_splitting_ask_if_due(bundle *self, bool may_share);
+void bundle_splitting_ask_if_due(bundle *self);
 
-/* By the steady clock. */
+/* By the steady clock, with the workers as busy as they are now. */
 ebb_time bundle_splitting_next_due(const bundle *self);
 
 /* For a report of BUNDLE_SPLIT or BUNDLE_NOT_SPLIT. */

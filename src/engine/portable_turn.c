@@ -224,11 +224,9 @@ static void finalize_durable(portable_stage *stage)
 ebb_status portable_stage_tend(portable_stage *stage, ebb_error *error)
 {
     finalize_durable(stage);
-    const crew *team = stage->team;
-    bool may_share = team->bundles_running < team->options->workers && !stage->survey.runnable_size;
     for (uint32_t i = 0; i < stage->lane_count; i++)
         if (stage->lanes[i].running)
-            TRY(bundle_tend(stage->lanes[i].running, may_share, error));
+            TRY(bundle_tend(stage->lanes[i].running, error));
     return EBB_OK;
 }
 
