@@ -7,7 +7,8 @@
 
 #define BACK_OFF_MIN     (100 * EBB_MILLISECOND)
 #define BACK_OFF_MAX     (5 * EBB_MINUTE)
-#define HEALTHY_AFTER    EBB_MINUTE /* A worker that lasts this long ends a run of failures. */
+#define HEALTHY_AFTER    EBB_MINUTE        /* A worker that lasts this long ends a run of failures, */
+#define RECOVERED_AFTER  (10 * EBB_SECOND) /* and so does one that makes output and lasts this long. */
 #define CANCEL_PATIENCE  (5 * EBB_SECOND)
 #define SAVE_AGAIN_AFTER (5 * EBB_SECOND)
 
@@ -268,7 +269,10 @@ static void back_off(supervisor *self, supervised_job *job, const worker_process
     bool has_read = json_array_size(job->record.portable_stages) ||
                     job->record.counters.rows_in > worker->earlier.rows_in;
     bool progressed = has_read && job->record.counters.checkpoints > worker->earlier.checkpoints + 1;
-    if (now - worker->started_at >= HEALTHY_AFTER || (was_killed && progressed))
+    ebb_time lasted = now - worker->started_at;
+    /* Input alone proves little: it is also read behind a record on which a harness keeps dying. */
+    bool recovered = lasted >= RECOVERED_AFTER && job->record.counters.rows_out > worker->earlier.rows_out;
+    if (lasted >= HEALTHY_AFTER || (progressed && (was_killed || recovered)))
         job->failures = 0;
     ebb_time pause = MIN(BACK_OFF_MIN << MIN(job->failures, 20), BACK_OFF_MAX);
     job->failures++;

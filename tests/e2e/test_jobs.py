@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sqlite3
+import time
 
 import pytest
 from harness import step, wait_until
@@ -141,6 +143,29 @@ def test_a_failing_stream_backs_off_and_disturbs_no_other(ebb, start_server):
     ebb.write("broken/a.jsonl", whole + b'{"n": 3}\n')
     await_numbers(ebb, 1, 2, 3, prefix="other/result")
     ebb.await_status("bad", state="running", error=None)
+
+
+def test_brief_faults_with_work_between_them_do_not_add_up_to_a_long_pause(ebb, start_server):
+    def pauses():
+        return re.findall(r"restarting in (\w+)", ebb.call("logs", "j").stdout)
+
+    start_server()
+    lines = [b'{"n": %d}\n' % n for n in range(5)]
+    ebb.write("in/a.jsonl", b"".join(lines[:2]))
+    ebb.chain(step("ReadFromJson", path="in/*"), step("WriteToJson", path="out/result"))
+    submit(ebb, "--streaming")
+    await_numbers(ebb, 0, 1)
+    ebb.write("in/a.jsonl", b"")
+    wait_until(lambda: "400ms" in pauses(), "the third failure")
+    ebb.write("in/a.jsonl", b"".join(lines[:2]))
+    for count in (3, 4, 5):
+        with (ebb.directory / "in/a.jsonl").open("ab") as file:
+            file.write(lines[count - 1])
+        await_numbers(ebb, *range(count))
+    time.sleep(10)
+    earlier = len(pauses())
+    ebb.write("in/a.jsonl", b"")
+    assert wait_until(lambda: pauses()[earlier:], "the next failure")[0] == "100ms"
 
 
 def test_a_bounded_job_is_done_or_failed_and_never_restarted(ebb, start_server):

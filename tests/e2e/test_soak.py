@@ -216,14 +216,17 @@ class Soak:
     def linger(self, longest):
         time.sleep(self.random.uniform(0.1, 1) * longest)
 
-    def any_child(self):
-        """A worker, a watcher or an errand. There is none while every job backs off."""
-        children = wait_until(psutil.Process(self.server.pid).children, "a worker", PATIENCE)
+    def children(self):
+        """Workers, watchers and errands. There is none while every job backs off."""
+        return psutil.Process(self.server.pid).children()
+
+    def any_child(self, children=None):
+        children = children or wait_until(self.children, "a worker", PATIENCE)
         return children[int(self.random.random() * len(children))]
 
-    def kill_worker(self):
+    def kill_worker(self, children=None):
         with contextlib.suppress(psutil.NoSuchProcess):
-            self.any_child().kill()
+            self.any_child(children).kill()
 
     def kill_server(self):
         self.server.send_signal(self.random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
@@ -257,7 +260,9 @@ class Soak:
             for _ in range(self.random.randint(20, 100)):
                 time.sleep(0.1)
                 fill()
-            self.kill_worker()
+            # So that a worker starts on the full disk. If none is left, all of them do.
+            if children := self.children():
+                self.kill_worker(children)
             self.linger(2)
 
     def suffer(self):
