@@ -201,37 +201,37 @@ void admission_settle_update(supervisor *self, supervised_job *job, bool keep)
 
 /* The list has one entry for each name, and the server would forget a job whose entry another host took. Only
  * a later copy of the job may do that. The runs that a watched job is there to call for stay off the list. */
-static ebb_status check_entry(supervisor *self, job_record *record, bool *stays_off, ebb_error *error)
+static ebb_status check_entry(supervisor *self, const job_record *entry, const job_record *record,
+                              bool *stays_off, ebb_error *error)
 {
-    job_records found;
-    ebb_status status = job_list_get(self->list, record->name, &found, error);
-    const job_record *held =
-        found.count && strcmp(found.items->host, CONTROL_SERVER) == 0 ? found.items : NULL;
+    const job_record *held = strcmp(entry->host, CONTROL_SERVER) == 0 ? entry : NULL;
     bool is_watched = held && held->watch_only && held->state == JOB_STOPPED;
     bool is_copy = held && location_is_same(held->state_location, record->state_location);
     *stays_off = is_watched && is_copy && record->only_catches_up;
     if (is_watched ? !*stays_off : held && !is_copy && !job_record_is_spent(held))
-        status = ebb_fail(error, EBB_INVALID, "the server has a job '%s' already; choose another --job-name",
-                          record->name);
-    if (status == EBB_OK && found.count && !job_state_has_ended(found.items->state) &&
-        location_is_same(found.items->state_location, record->state_location) &&
-        strcmp(found.items->host, self->host_name) != 0 && control_is_alive(self->home, found.items->host))
+        return ebb_fail(error, EBB_INVALID, "the server has a job '%s' already; choose another --job-name",
+                        record->name);
+    if (!job_state_has_ended(entry->state) &&
+        location_is_same(entry->state_location, record->state_location) &&
+        strcmp(entry->host, self->host_name) != 0 && control_is_alive(self->home, entry->host))
         log_info("another process is running the job '%s'; this one takes over from it", record->name);
-    if (found.count && status == EBB_OK && !*stays_off)
-        stalls_inherit(self, found.items, record);
-    if (!found.count)
-        job_list_warn_of_forgotten_name(self->list, record);
-    job_records_release(&found);
-    return status;
+    return EBB_OK;
 }
 
-/* The server knows its own jobs, but the name's entry may be that of an `ebb run`. */
-static void inherit_alerts(supervisor *self, job_record *record)
+/* The server knows its own jobs, so it needs the name's entry only for the alerts of an `ebb run`. */
+static ebb_status succeed_entry(supervisor *self, job_record *record, bool *stays_off, ebb_error *error)
 {
+    bool is_server = self->role == ROLE_SERVER;
     job_records found;
-    if (job_list_get(self->list, record->name, &found, &(ebb_error){0}) == EBB_OK && found.count)
+    ebb_status status = job_list_get(self->list, record->name, &found, error);
+    if (!is_server && !found.count)
+        job_list_warn_of_forgotten_name(self->list, record);
+    else if (!is_server && status == EBB_OK)
+        status = check_entry(self, found.items, record, stays_off, error);
+    if (status == EBB_OK && found.count && !*stays_off)
         stalls_inherit(self, found.items, record);
     job_records_release(&found);
+    return is_server ? EBB_OK : status;
 }
 
 /* `ebb run` needs no job list, so it goes on without one. */
@@ -245,10 +245,8 @@ static ebb_status list(supervisor *self, supervised_job *job, const worker_loade
         job_record_set_text(&job->record.rerun, NULL);
     ebb_status status = supervision_open_home(self, error);
     bool stays_off = false;
-    if (status == EBB_OK && self->role == ROLE_SERVER)
-        inherit_alerts(self, &job->record);
-    else if (status == EBB_OK)
-        status = check_entry(self, &job->record, &stays_off, error);
+    if (status == EBB_OK)
+        status = succeed_entry(self, &job->record, &stays_off, error);
     if (status == EBB_OK && !stays_off)
         status = job_list_put(
             self->list, &job->record, JOB_LIST_CLAIM,

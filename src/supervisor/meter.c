@@ -49,11 +49,6 @@ void meter_time_job(supervised_job *job)
         pending[QUANTITY_STALLED] += seconds;
 }
 
-static double growth(uint64_t before, uint64_t after)
-{
-    return (double)meter_growth(before, after);
-}
-
 static uint64_t bucket_requests(const engine_counters *counters)
 {
     return counters->bucket_reads + counters->bucket_writes + counters->bucket_lists;
@@ -74,11 +69,11 @@ static void count_worker(worker_process *worker)
     double cpu_seconds = meter->processes.cpu_seconds - meter->counted_cpu_seconds;
     pending[QUANTITY_CPU] += cpu_seconds;
     pending[QUANTITY_MEMORY] += meter->resident_bytes / USAGE_GIB * seconds;
-    pending[QUANTITY_SHUFFLE] += growth(before->shuffle_bytes, after->shuffle_bytes);
-    pending[QUANTITY_FN_API] += growth(before->fn_api_bytes, after->fn_api_bytes);
-    pending[QUANTITY_STORE_REQUESTS] += growth(bucket_requests(before), bucket_requests(after));
-    pending[QUANTITY_RECORDS_IN] += growth(before->rows_in, after->rows_in);
-    pending[QUANTITY_RECORDS_OUT] += growth(before->rows_out, after->rows_out);
+    pending[QUANTITY_SHUFFLE] += (double)meter_growth(before->shuffle_bytes, after->shuffle_bytes);
+    pending[QUANTITY_FN_API] += (double)meter_growth(before->fn_api_bytes, after->fn_api_bytes);
+    pending[QUANTITY_STORE_REQUESTS] += (double)meter_growth(bucket_requests(before), bucket_requests(after));
+    pending[QUANTITY_RECORDS_IN] += (double)meter_growth(before->rows_in, after->rows_in);
+    pending[QUANTITY_RECORDS_OUT] += (double)meter_growth(before->rows_out, after->rows_out);
     pending[QUANTITY_AWAKE] += seconds;
     meter->is_quiet = cpu_seconds < seconds * QUIET_CORES;
     const job_record *record = &worker->job->record;
