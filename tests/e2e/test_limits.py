@@ -28,20 +28,15 @@ def run_capped(ebb, *flags, cpu_seconds):
         resource.setrlimit(resource.RLIMIT_STACK, (4 * MIB, 4 * MIB))  # Each thread's counts as data.
 
     # A direct child would inherit this interpreter's peak memory as its own, so GNU time stands between.
-    command = [
-        "time",
-        "--quiet",
-        "--format=%U %S %M",
-        "--output=usage",
-        BINARY,
-        "run",
-        "pipeline.yaml",
-        *flags,
-    ]
+    peak_meter = ["time", "--quiet", "--format=%M", "--output=peak"]
+    # GNU time cuts CPU time to hundredths, which makes a small input look free. Bash gives thousandths.
+    cpu_meter = ["bash", "-c", 'LC_NUMERIC=C TIMEFORMAT="%3U %3S"; { time "$@" 2>&3; } 3>&2 2>cpu', "bash"]
+    command = [*peak_meter, *cpu_meter, BINARY, "run", "pipeline.yaml", *flags]
     done = subprocess.run(
         command, cwd=ebb.directory, env=ebb.env, capture_output=True, preexec_fn=cap, check=False
     )
-    user, system, peak_kib = map(float, (ebb.directory / "usage").read_text().split())
+    user, system = map(float, (ebb.directory / "cpu").read_text().split()[-2:])
+    peak_kib = int((ebb.directory / "peak").read_text())
     return done.returncode, done.stderr.decode(errors="replace"), Usage(user + system, peak_kib / 1024)
 
 
@@ -75,7 +70,7 @@ def test_cost_grows_in_proportion(ebb, name):
         status, messages, usage = run_shape(ebb, name, size, cpu_seconds=60)
         assert status == 0, messages[:1000]
         costs.append(usage.cpu_seconds)
-    print(f"{name}: {costs[0]:.2f} and {costs[1]:.2f} CPU-s")
+    print(f"{name}: {costs[0]:.3f} and {costs[1]:.3f} CPU-s")
     assert costs[1] < 16 * costs[0] + 0.1, costs
 
 
